@@ -2,14 +2,15 @@
 
     python benchmarks/piano_prepare.py NOTE_SEQ_PYTHON FOLDER
 
-Both sides turn the same files into tokens, with the pedal applied, on one core. Start-up is left
-out of that comparison. Then the whole command prepares N and 10 N distinct files.
+Both sides turn the same files into tokens, with the pedal applied, on one core and in turns.
+Start-up is left out of that comparison. Then the whole command prepares N and 10 N distinct files.
 """
 
 import argparse
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -33,10 +34,11 @@ def ours(paths, scratch):
     from timbrel.tasks.piano.definition import DEFINITION
     from timbrel.tasks.piano.layouts import Source
 
+    folders = [Path(tempfile.mkdtemp(dir=scratch)) for _ in paths]
     settings, started = PianoRun(), time.process_time()
-    for path in paths:
+    for path, folder in zip(paths, folders, strict=True):
         item = DEFINITION.examine(Row(path.name, Source("midi", path)), settings, None)
-        DEFINITION.prepare(item, settings, scratch)
+        DEFINITION.prepare(item, settings, folder)
     return time.process_time() - started
 
 
@@ -64,11 +66,16 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         command = [given.python, __file__, "--peer", *map(str, some)]
-        theirs = json.loads(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": ""}))
-        seconds = sorted(ours(some, scratch) for _ in range(3))[1]
+        environment = os.environ | {"PYTHONPATH": "", "PYTHONWARNINGS": "ignore"}
+        rounds = [
+            (json.loads(subprocess.check_output(command, env=environment)), ours(some, scratch))
+            for _ in range(given.repeats)
+        ]
+        theirs, seconds = map(statistics.median, zip(*rounds, strict=True))
+        ratios = [a / b for a, b in rounds]
         print(
             f"{len(some)} files: note-seq {theirs:.2f} CPU s, Timbrel {seconds:.3f}, "
-            f"{theirs / seconds:.0f}x"
+            f"{theirs / seconds:.0f}x ({min(ratios):.0f} to {max(ratios):.0f})"
         )
 
         def job(count):

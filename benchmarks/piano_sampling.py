@@ -3,12 +3,14 @@
     python benchmarks/piano_sampling.py T2T_PYTHON
 
 Tensor2Tensor writes a checkpoint of random weights and samples from it, and Timbrel samples from
-the same checkpoint. Each gets one thread. Loading, and a first short run, are not timed.
+the same checkpoint. Each gets one thread, and they take turns. Loading, and a first short run, are
+not timed.
 """
 
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -48,20 +50,36 @@ def ours(folder, count):
 
     from timbrel.legacy.detect import open_model
     from timbrel.tasks.piano.config import Sampling
-    from timbrel.tasks.piano.generate import Stream, draw
+    from timbrel.tasks.piano.generate import Stream
     from timbrel.tasks.piano.model import load_network
 
     torch.set_num_threads(1)
     network, random = load_network(open_model(folder), "cpu"), np.random.default_rng(0)
+    every = np.ones(network.settings.vocabulary, bool)
 
     def run(length):
         stream, started = Stream(network), time.process_time()
         for _ in range(length):
-            stream.tokens.append(draw(stream.logits(), Sampling(), random))
+            stream.tokens.append(stream.choose(Sampling(), random, every, every))
         return time.process_time() - started
 
     run(2)
     return run(count)
+
+
+def one_round(given, kind):
+    with tempfile.TemporaryDirectory() as folder:
+        words = [__file__, "--peer", folder, given.hparams_set, SIZES[kind], str(given.tokens)]
+        done = subprocess.run(
+            [given.python, *words],
+            capture_output=True,
+            check=False,
+            env=os.environ | {"PYTHONPATH": ""},
+        )
+        if done.returncode:
+            sys.exit(done.stderr.decode(errors="replace")[-3000:])
+        theirs, count = json.loads(done.stdout.splitlines()[-1])
+        return theirs, ours(folder, count)
 
 
 def main():
@@ -70,23 +88,15 @@ def main():
     parser.add_argument("--tokens", type=int, default=512)
     parser.add_argument("--hparams-set", default="transformer_base")
     parser.add_argument("--attention", nargs="+", choices=SIZES, default=list(SIZES))
+    parser.add_argument("--repeats", type=int, default=5)
     given = parser.parse_args()
     for kind in given.attention:
-        with tempfile.TemporaryDirectory() as folder:
-            words = [__file__, "--peer", folder, given.hparams_set, SIZES[kind], str(given.tokens)]
-            done = subprocess.run(
-                [given.python, *words],
-                capture_output=True,
-                check=False,
-                env=os.environ | {"PYTHONPATH": ""},
-            )
-            if done.returncode:
-                sys.exit(done.stderr.decode(errors="replace")[-3000:])
-            theirs, count = json.loads(done.stdout.splitlines()[-1])
-            seconds = ours(folder, count)
+        rounds = [one_round(given, kind) for _ in range(given.repeats)]
+        theirs, seconds = map(statistics.median, zip(*rounds, strict=True))
+        ratios = [a / b for a, b in rounds]
         print(
-            f"{kind}, {count} tokens: Tensor2Tensor {theirs:.2f} CPU s, Timbrel {seconds:.2f}, "
-            f"{theirs / seconds:.1f}x",
+            f"{kind}: Tensor2Tensor {theirs:.2f} CPU s, Timbrel {seconds:.2f}, "
+            f"{theirs / seconds:.1f}x ({min(ratios):.1f} to {max(ratios):.1f})",
             flush=True,
         )
 

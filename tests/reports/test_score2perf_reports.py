@@ -85,7 +85,9 @@ def test_magenta_1785_the_depth_comes_from_the_file(tmp_path):
 def test_magenta_1550_and_1470_a_primer_is_continued_into_a_named_file(project, tmp_path):
     (tmp_path / "prompts.txt").write_text("absent.mid\nmidi/000.mid\n")
     files = (f"--decode_from_file={tmp_path}/prompts.txt", f"--decode_to_file={tmp_path}/new.mid")
-    words = ("t2t", "decoder", PROBLEM, "--output_dir=out", "--hparams=sampling_method=random")
+    # So young a model repeats its last token, unless it is made to draw nearly evenly.
+    hparams = "--hparams=sampling_method=random,sampling_temp=10"
+    words = ("t2t", "decoder", PROBLEM, "--output_dir=out", hparams)
     done = timbrel(*words, *files, "--random_seed=0", status=1, cwd=project)
     assert "absent.mid: no such file" in done.err
     pitches = read_midi(tmp_path / "new.mid").notes["pitch"].tolist()

@@ -123,12 +123,10 @@ def _starts(
     raw: bytes, spans: list[tuple[int, int]], bodies: np.ndarray, jumps: np.ndarray
 ) -> np.ndarray:
     """The place of every event. Runs of ordinary ones are leapt over, and filled in at the end."""
-    following = np.minimum(np.arange(len(jumps)) + jumps, len(jumps) - 1)
-    leaps = following
+    leaps = np.arange(len(jumps))
+    leaps += jumps
     for _ in range(_DOUBLINGS):
-        leaps = leaps.take(leaps)
-    # A leap that meets an event of size 0 stays there, and must not be taken.
-    leaps[jumps.take(leaps) == 0] = len(jumps)
+        leaps = leaps.take(leaps, mode="clip")
     is_start = np.zeros(len(jumps), bool)
     leapt: list[int] = []
     for start, stop in spans:
@@ -138,7 +136,7 @@ def _starts(
     places = np.array(leapt, np.intp)
     for _ in range(2**_DOUBLINGS):
         is_start[places] = True
-        places = following.take(places)
+        places += jumps.take(places)
     return np.flatnonzero(is_start)
 
 
@@ -153,7 +151,8 @@ def _walk(
     short = False  # or one with a single data byte
     while position < stop:
         if running:
-            while (landing := leaps[position]) < stop:
+            # A leap that meets an event of size 0 stays there, and must not be taken.
+            while (landing := leaps[position]) < stop and jumps[landing]:
                 leapt.append(position)
                 position = landing
             while position < stop and (size := jumps[position]):

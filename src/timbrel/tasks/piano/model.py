@@ -67,7 +67,7 @@ class MelodyEncoder(nn.Module):
         """`tokens` is (batch, steps)."""
         mask = (tokens != PAD)[:, None, None]
         x = _embed(self.embedding, tokens) + self.offset
-        x = functional.dropout(x + _sines(x, 0), self.dropout, self.training)
+        x = functional.dropout(x + sines(x, 0), self.dropout, self.training)
         for layer in self.layers:
             x = layer(x, mask=mask)
         return self.norm(x), mask
@@ -118,7 +118,7 @@ class Transformer(nn.Module):
         """
         x = _embed(self.embedding, previous)
         if self.settings.absolute:
-            x = x + _sines(x, cache[0].length if cache else 0)
+            x = x + sines(x, cache[0].length if cache else 0)
         if self.history is not None:
             x = x + self.history.inputs(known or {})
         x = functional.dropout(x, self.settings.dropout, self.training)
@@ -170,7 +170,7 @@ def _embed(table: Tensor, tokens: Tensor) -> Tensor:
     return functional.embedding(tokens, table) * scale
 
 
-def _sines(x: Tensor, start: int) -> Tensor:
+def sines(x: Tensor, start: int) -> Tensor:
     """(tokens, width) for the positions of `x`: all the sines, then all the cosines."""
     half = x.shape[2] // 2
     rates = torch.exp(torch.arange(half, device=x.device) * -(math.log(10_000) / (half - 1)))

@@ -12,7 +12,7 @@ from timbrel.tasks.piano import chorales, events, melody
 from timbrel.tasks.piano.config import Sampling
 from timbrel.tasks.piano.data import LONGEST_PASSAGE
 from timbrel.tasks.piano.events import EOS, OFF, ON, VELOCITY, WAIT
-from timbrel.tasks.piano.generate import Stream, draw, notes_of
+from timbrel.tasks.piano.generate import Stream, notes_of
 from timbrel.tasks.piano.model import Transformer
 from timbrel.tasks.piano.pieces import excerpt
 from timbrel.tasks.piano.sustain import KEYS, LOWEST
@@ -22,6 +22,7 @@ Report = Callable[[float], None]
 
 _LONGEST_HOLD = 12 * events.STEPS_IN_A_SECOND
 _ATTEMPTS = 4
+_SOUNDING = np.arange(events.SIZE) >= ON
 
 
 class _Keyboard:
@@ -68,14 +69,14 @@ class _Player:
             self.stream.tokens.append(token)
             self.keyboard.play(token)
 
-    def choose(self, allowed: np.ndarray) -> int:
-        return draw(np.where(allowed, self.stream.logits(), -np.inf), self._sampling, self._random)
+    def choose(self, allowed: np.ndarray, later: np.ndarray | None = None) -> int:
+        return self.stream.choose(self._sampling, self._random, allowed, later)
 
     def play_until(self, step: int, *, may_end: bool = False) -> None:
         while self.keyboard.step < step:
             allowed = self.keyboard.allowed()
             allowed[EOS] = may_end
-            if (token := self.choose(allowed)) == EOS:
+            if (token := self.choose(allowed, _SOUNDING)) == EOS:
                 return
             self.play(token)
             self.play(*(OFF + self.keyboard.overdue()).tolist())
@@ -147,10 +148,9 @@ def compose_chorale(
     network: Transformer, seconds: float, sampling: Sampling, report: Report
 ) -> np.ndarray:
     stream, random = Stream(network), np.random.default_rng(sampling.seed)
+    allowed = np.arange(network.settings.vocabulary) >= chorales.REST
     for _ in range(math.ceil(seconds / chorales.STEP_SECONDS) * chorales.VOICES):
-        logits = stream.logits()
-        logits[: chorales.REST] = -np.inf
-        stream.tokens.append(draw(logits, sampling, random))
+        stream.tokens.append(stream.choose(sampling, random, allowed, allowed))
         report(chorales.STEP_SECONDS / chorales.VOICES)
     return notes_of(np.array(stream.tokens), network.settings, seconds)
 

@@ -90,7 +90,8 @@ def excerpt(notes: np.ndarray, start: float, stop: float) -> np.ndarray:
 
 
 def write_pieces(pieces: Sequence[Piece], folder: Path) -> None:
-    tokens, notes, melodies = (np.concatenate(arrays) for arrays in zip(*pieces, strict=True))
+    joined = map(np.concatenate, zip(*pieces, strict=True))
+    tokens, notes, melodies = pieces[0] if len(pieces) == 1 else joined
     tensors = {
         "lengths": np.array([[len(array) for array in piece] for piece in pieces], np.int64),
         "tokens": tokens,

@@ -35,25 +35,22 @@ def _sustained_ends(notes: np.ndarray, pedals: np.ndarray, rule: PedalRule) -> n
     )
     ends = notes["end"].copy()
     pitched = notes["channel"] != DRUMS
-    parts = np.intersect1d(_runs(note_part[pitched]), _runs(pedal_part))
-    last = max(
-        ends[pitched].max(initial=0), pedals["time"][np.isin(pedal_part, parts)].max(initial=0)
-    )
+    parts = _distinct(note_part[pitched]) & _distinct(pedal_part)
+    moves = {part: pedals.compress(pedal_part == part) for part in parts}
+    last = max([ends[pitched].max(initial=0), *(each["time"].max() for each in moves.values())])
     for part in parts:
-        moves = pedals.compress(pedal_part == part)
-        # Of movements at one moment, a release counts as the last.
-        moves = moves.take(np.lexsort((~moves["down"], moves["time"])))
-        times, down = np.ascontiguousarray(moves["time"]), np.append(False, moves["down"])
-        rises = np.append(times[~moves["down"]], last)
+        # The pedal goes down at the even ones, and stays down to the end if their number is odd.
+        times = _changes(moves[part])
+        rises = np.append(times, last)
         mine = np.flatnonzero(note_part == part)
         start, end, pitch = notes["start"][mine], ends[mine], notes["pitch"][mine]
-        held = down[np.searchsorted(times, end, "right")]
-        end[held] = rises[np.searchsorted(rises[:-1], end[held], "right")]
+        passed = np.searchsorted(times, end, "right")
+        end = np.where(passed & 1, rises[passed], end)
 
         # Striking a key under the pedal ends every note that it was sounding.
         order = np.lexsort((start, pitch))
-        cutting = np.flatnonzero(down[np.searchsorted(times, start, "right")][order])
-        following = np.searchsorted(cutting, np.arange(len(order)), "right")
+        under = (np.searchsorted(times, start, "right") & 1)[order]
+        cutting, following = np.flatnonzero(under), under.cumsum()
         early = following < len(cutting)
         earlier, later = order[early], order[cutting[following[early]]]
         same = pitch[earlier] == pitch[later]
@@ -62,6 +59,13 @@ def _sustained_ends(notes: np.ndarray, pedals: np.ndarray, rule: PedalRule) -> n
     return ends
 
 
-def _runs(values: np.ndarray) -> np.ndarray:
-    """One value from each run of equal ones, which leaves few to sort."""
-    return values[np.diff(values, prepend=-1) != 0]
+def _changes(moves: np.ndarray) -> np.ndarray:
+    """The times at which a pedal that starts raised goes down or up."""
+    # Of movements at one moment, a release counts as the last.
+    order = np.lexsort((~moves["down"], moves["time"]))
+    return moves["time"][order[np.diff(moves["down"][order], prepend=False)]]
+
+
+def _distinct(values: np.ndarray) -> set[int]:
+    """By way of the first value of each run, since runs are long."""
+    return {*values[:1].tolist(), *values[1:][values[1:] != values[:-1]].tolist()}
