@@ -29,16 +29,17 @@ say = lambda text: (each.audio_float_array for each in voice.synthesize(text))
 rate = voice.config.sample_rate
 """,
 }
-# Inserted pauses cost nothing, so they do not count as audio. `late` is how long a player that
-# starts with the first piece would have to wait in all.
+# Inserted pauses cost nothing, so they do not count as audio. `first` is when a player would come
+# to the first speech, after any silence before it, and `late` how long it would then have to wait.
 _SERVE = """
 for line in sys.stdin:
-    started, first, late, played, speech = time.perf_counter(), None, 0, 0, 0
+    started, first, late, heard, speech = time.perf_counter(), None, 0, 0, 0
     for piece in say(line):
         now = time.perf_counter() - started
-        first = first or now
-        late = max(late, now - first - played)
-        played += len(piece) / rate
+        late += max(now - heard, 0) if first else 0
+        heard = max(heard, now)
+        first = first or heard * bool(piece.any())
+        heard += len(piece) / rate
         speech += len(piece) / rate * bool(piece.any())
     print(json.dumps({"first": first, "late": late, "speech": speech, "speed": speech / now}))
     sys.stdout.flush()

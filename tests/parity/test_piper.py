@@ -55,6 +55,22 @@ def test_a_voice_with_several_speakers(run):
     assert not np.allclose(run(model, RECORDED["ids"], 1)[:999], RECORDED["sound"][:999], atol=1e-3)
 
 
+@pytest.mark.parametrize("frames", [1, 2, 3, 4, 5, 31])
+def test_the_flow_with_fewer_products_is_the_same_flow(frames, monkeypatch):
+    width = find(str(TINY)).weights["dec.conv_pre.weight"].shape[1]
+    drawn = np.random.default_rng(0).standard_normal((1, width, frames), np.float32)
+    inputs = {"drawn": drawn, "mask": np.ones_like(drawn[:, :1]), "sid": [1]}
+    quick = Cuts(whole_graph(find(str(TINY)))).flow()
+    monkeypatch.setattr("timbrel.tasks.speak.piper.graph.with_fewer_products", lambda part: part)
+    plain = Cuts(whole_graph(find(str(TINY)))).flow()
+    assert len(quick.graph.node) > len(plain.graph.node)
+    found, expected = (
+        runtime().InferenceSession(part.SerializeToString()).run(None, inputs)[0]
+        for part in (quick, plain)
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
 def test_durations_under_noise():
     """Without noise only one bin of each spline is ever used."""
     model, ids = find(str(TINY)), RECORDED["ids"][None]

@@ -64,7 +64,7 @@ def test_piper_48_a_voice_trains_from_its_onnx_file_and_is_one_again(tmp_path):
 def test_piper_275_a_break_is_silence(voice, said):
     sound = voice.speak('Wait <break time="1s"/> now', speed=2)
     assert said == ["Wait", "now"]
-    silent = np.flatnonzero(sound == 0)
+    silent = np.flatnonzero(np.trim_zeros(sound) == 0)
     assert len(silent) == silent[-1] - silent[0] + 1 == RATE
 
 
@@ -83,11 +83,12 @@ def test_piper_747_numbers_are_read_as_a_person_would(voice, said):
 
 def test_paroli_3_an_ordinary_voice_file_streams(voice, monkeypatch):
     text = "one long sentence that goes on and on " * 8
-    pieces = list(voice.stream(text))
+    pieces = [piece for piece in voice.stream(text) if piece.any()]
     assert len(pieces[0]) < sum(map(len, pieces)) / 10
 
     synthesizer, options = PiperSynthesizer(open_model(TINY), "cpu"), {"speaker": 0, "seed": 0}
-    joined = np.concatenate(list(synthesizer.say(text, speed=1, **options)))
+    said = [list(synthesizer.say(text, speed=1, awaited=each, **options)) for each in (True, False)]
     monkeypatch.setattr(runtime, "_FIRST_FRAMES", 10**6)
-    [whole] = synthesizer.say(text, speed=1, **options)
-    np.testing.assert_allclose(joined, whole, atol=1e-5)
+    [whole] = synthesizer.say(text, speed=1, awaited=True, **options)
+    for pieces in said:
+        np.testing.assert_allclose(np.concatenate(pieces), whole, atol=1e-5)

@@ -37,6 +37,13 @@ def test_seed_speaker_and_speed(voice):
 
 
 @pytest.mark.parametrize(
+    ("opening", "seconds"), [("", 0.1), ("\n\n", 0.1), ('<break time="30ms"/>', 0.03)]
+)
+def test_silence_leads_in(voice, opening, seconds):
+    assert np.flatnonzero(voice.speak(opening + TEXT))[0] == round(seconds * RATE)
+
+
+@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"speaker": "hihg"}, "Did you mean high"),

@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 SLOWEST, FASTEST = 0.25, 4.0
 _MOST_LISTED = 12
+_LEAD_IN_SECONDS = 0.1
+"""Voices start within 20 ms, and recognisers then lose the first word of one sentence in ten."""
 
 
 class _Synthesizer(Protocol):
@@ -33,8 +35,9 @@ class _Synthesizer(Protocol):
     def max_characters(self) -> int: ...
     def unknown(self, text: str) -> set[str]: ...
     def say(
-        self, sentence: str, *, speed: float, speaker: int, seed: int
-    ) -> Iterator[np.ndarray]: ...
+        self, sentence: str, *, speed: float, speaker: int, seed: int, awaited: bool
+    ) -> Iterator[np.ndarray]:
+        """`awaited` says that nothing is playing yet, so the first piece should come soon."""
 
 
 class Voice:
@@ -105,10 +108,11 @@ class Voice:
         synthesizer, leveller = self._synthesizer, Leveller(self.sample_rate)
         seeds = np.random.default_rng(seed)
         warned: set[str] = set()
-        silent, gap = True, 0.0
+        silent, played, gap = True, False, _LEAD_IN_SECONDS / speed
         for part in read_script(text, self.language, synthesizer.max_characters):
             if isinstance(part, Pause):
-                gap = 0.0 if part.asked or silent else max(gap, part.seconds / speed)
+                if part.asked or not silent:
+                    gap = 0.0 if part.asked else max(gap, part.seconds / speed)
                 if part.asked and part.seconds:
                     silent = False
                     yield from self._silence(part.seconds)
@@ -116,16 +120,19 @@ class Voice:
             sentence = self._sayable(part, warned)
             if not any(unicodedata.category(character)[0] in "LNS" for character in sentence):
                 continue
-            options = {"speaker": speaker, "seed": int(seeds.integers(2**31))}
+            drawn = int(seeds.integers(2**31))
+            said = synthesizer.say(
+                sentence, speed=speed, speaker=speaker, seed=drawn, awaited=not played
+            )
             yield from self._silence(gap)
             gap = 0.0
-            for index, piece in enumerate(synthesizer.say(sentence, speed=speed, **options)):
+            for index, piece in enumerate(said):
                 if not np.isfinite(piece).all():
                     raise TimbrelError(
                         f"{self._source}: makes samples that are not finite numbers",
                         "If its training diverged, use an earlier checkpoint.",
                     )
-                silent = False
+                silent, played = False, True
                 yield leveller.level(piece, joined=index > 0)
         if silent:
             raise TimbrelError(

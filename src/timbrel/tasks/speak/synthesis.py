@@ -59,7 +59,7 @@ class Synthesizer:
         return self._reader.unknown(text)
 
     def say(
-        self, sentence: str, *, speed: float = 1.0, speaker: int = 0, seed: int = 0
+        self, sentence: str, *, speed: float, speaker: int, seed: int, awaited: bool
     ) -> Iterator[np.ndarray]:
         """Mono float32 (samples,) chunks, each as soon as it is made."""
         if not self._reader.is_spoken(sentence):

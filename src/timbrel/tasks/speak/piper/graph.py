@@ -13,6 +13,7 @@ from onnx import helper, numpy_helper
 from timbrel.core.errors import TimbrelError
 from timbrel.core.model_folder import StoredModel, check_tensors
 from timbrel.tasks.speak.piper.config import GRAPH, POSTERIOR
+from timbrel.tasks.speak.piper.winograd import with_fewer_products
 
 
 class _Folded(NamedTuple):
@@ -89,7 +90,7 @@ class Cuts:
         return self._part({"noise": 2}, ["mean", "deviation"])
 
     def flow(self) -> onnx.ModelProto:
-        return self._part({"drawn": self._latent, "mask": 1}, ["latents"])
+        return with_fewer_products(self._part({"drawn": self._latent, "mask": 1}, ["latents"]))
 
     def coarse(self) -> onnx.ModelProto:
         """The decoder's first level, which sees far and costs little."""

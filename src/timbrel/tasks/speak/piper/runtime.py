@@ -59,13 +59,20 @@ class PiperSynthesizer:
     def unknown(self, text: str) -> set[str]:
         return {character for character in set(text) if not self._can_say(character)}
 
-    def say(self, sentence: str, *, speed: float, speaker: int, seed: int) -> Iterator[np.ndarray]:
+    def say(
+        self, sentence: str, *, speed: float, speaker: int, seed: int, awaited: bool
+    ) -> Iterator[np.ndarray]:
         ids = self._phonemizer.ids(sentence)
         if len(ids):
-            yield from self.say_ids(ids, speed, speaker, np.random.default_rng(seed))
+            yield from self.say_ids(ids, speed, speaker, np.random.default_rng(seed), awaited)
 
     def say_ids(
-        self, ids: np.ndarray, speed: float, speaker: int, random: np.random.Generator
+        self,
+        ids: np.ndarray,
+        speed: float,
+        speaker: int,
+        random: np.random.Generator,
+        awaited: bool = True,
     ) -> Iterator[np.ndarray]:
         """(samples,) pieces that join up to exactly what one pass over the sentence gives."""
         settings, sid = self._settings, np.array([speaker], np.int64)
@@ -79,13 +86,15 @@ class PiperSynthesizer:
         )
         drawn = mean + settings.noise * deviation * random.standard_normal(mean.shape, np.float32)
         latents = drawn[..., :0]
-        for start, stop in _spans(drawn.shape[2]):
+        for start, stop in _spans(drawn.shape[2], _FIRST_FRAMES * (1 if awaited else _GROWTH)):
             first, last = max(start - self._reach, 0), min(stop + self._reach, drawn.shape[2])
             if (have := latents.shape[2]) < last:
                 left = max(have - _FLOW_REACH, 0)
-                window = drawn[..., left : last + _FLOW_REACH]
+                # The flow repeats much at its edges, so it runs well ahead once sound is playing.
+                right = last if awaited and not start else last + _MOST_FRAMES
+                window = drawn[..., left : right + _FLOW_REACH]
                 [more] = self._flow(drawn=window, mask=np.ones_like(window[:, :1]), sid=sid)
-                latents = np.concatenate([latents, more[..., have - left : last - left]], 2)
+                latents = np.concatenate([latents, more[..., have - left : right - left]], 2)
             [coarse] = self._coarse(latents=latents[..., first:last], sid=sid)
             pieces = self._finish(coarse, start - first, stop - first)
             # The level is set from the first piece, so that one is left whole.
@@ -107,9 +116,9 @@ class PiperSynthesizer:
         return ordered_map(finish, itertools.pairwise(edges), min(usable_cores(), count))
 
 
-def _spans(frames: int) -> Iterator[tuple[int, int]]:
+def _spans(frames: int, size: int) -> Iterator[tuple[int, int]]:
     """A short span to start with, then longer ones, which repeat less work at their edges."""
-    start, size = 0, _FIRST_FRAMES
+    start = 0
     while start < frames:
         stop = frames if frames - start < 1.5 * size else start + size
         yield start, stop
