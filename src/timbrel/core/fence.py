@@ -12,7 +12,6 @@ from pathlib import Path
 
 from timbrel.core.errors import TimbrelError
 from timbrel.core.files import cache_home
-from timbrel.core.hub import hub_cache
 
 _VARIABLE = "TIMBREL_FOLDERS"
 
@@ -38,8 +37,8 @@ def is_inside(path: Path, folders: Iterable[Path]) -> bool:
 
 
 def put_up(folders: Iterable[Path]) -> None:
-    """From now on, allow only `folders` and the caches, which hold the published models."""
-    os.environ[_VARIABLE] = "\n".join(map(os.path.realpath, (*folders, cache_home(), hub_cache())))
+    """From now on, allow only `folders` and the cache."""
+    os.environ[_VARIABLE] = "\n".join(map(os.path.realpath, (*folders, cache_home())))
 
 
 def allowed(path: Path) -> Path:

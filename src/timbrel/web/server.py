@@ -22,6 +22,7 @@ import uvicorn
 from timbrel.core import fence
 from timbrel.core.errors import TimbrelError, UsageError
 from timbrel.core.files import cache_home
+from timbrel.core.hub import hub_cache
 from timbrel.engine.run import exclusive
 from timbrel.web.app import make_app
 from timbrel.web.options import Options
@@ -35,7 +36,7 @@ _SHORTEST_TOKEN = 12
 
 def run(options: Options) -> None:
     with _listener(options) as listener, _scratch() as scratch, State(options, scratch) as state:
-        fence.put_up(state.places.folders)
+        fence.put_up([*state.places.folders, hub_cache()])
         tempfile.tempdir = str(scratch)  # Uploads are spooled there.
         config = uvicorn.Config(
             make_app(state),

@@ -149,9 +149,9 @@ class _Stem:
         self, patches: np.ndarray, kernel: np.ndarray, bias: np.ndarray
     ) -> tuple[list[int], np.ndarray] | None:
         """Some channels, and the (chosen + 1, channels) matrix that gives all from them and 1."""
-        # Quiet sounds matter as much as loud ones, whose few patches must be represented too.
         patches = patches[:: max(len(patches) // (8 * _FITTED_PATCHES), 1)]
         size = np.sqrt(np.square(patches).sum(axis=1) + np.square(np.diff(patches)).sum(axis=1) * 9)
+        # Quiet sounds matter as much as loud ones, whose few patches must be represented too.
         ranks = 1 - np.linspace(0, 1, _FITTED_PATCHES) ** 2
         sample = np.argsort(size)[(ranks * (len(size) - 1)).astype(int)]
         weights = (1 / (size[sample] + 0.05 * size.mean() + 1e-9))[:, None]
