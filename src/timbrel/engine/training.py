@@ -68,13 +68,13 @@ def try_out(
     from timbrel.engine.rehearsal import try_step
     from timbrel.engine.sampling import Sampler
     from timbrel.engine.validation import Validator
-    from timbrel.nn.devices import choose_device
+    from timbrel.nn.devices import choose_device, training_on
 
-    definition = request.definition
+    definition, device = request.definition, choose_device(request.device)
     found = survey(definition, rows[0], rows[1], settings)
     require_usable(found, request.skip_bad)
-    with torch.random.fork_rng(devices=[]):
-        learner = _build(definition, settings, choose_device(request.device))
+    with torch.random.fork_rng(devices=[]), training_on(device):
+        learner = _build(definition, settings, device)
         model = _first_model(definition, settings, learner, Start(model), found.train[:4])
         model = dataclasses.replace(model, weights={k: v.copy() for k, v in model.weights.items()})
         train, valid = (
@@ -144,7 +144,7 @@ def _carry_out(
     import torch
 
     from timbrel.engine.loop import Loop
-    from timbrel.nn.devices import choose_device, device_name
+    from timbrel.nn.devices import choose_device, device_name, training_on
 
     definition, settings = request.definition, plan.settings
 
@@ -170,7 +170,12 @@ def _carry_out(
 
     device = world.on_all(lambda: choose_device(request.device, world.local_rank))
     world.use(device)
-    with torch.random.fork_rng(devices=[]), reusing_memory(), contextlib.ExitStack() as stack:
+    with (
+        torch.random.fork_rng(devices=[]),
+        training_on(device),
+        reusing_memory(),
+        contextlib.ExitStack() as stack,
+    ):
         try:
             loop = prepare(stack)
         except (KeyboardInterrupt, SystemExit):

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
+from collections.abc import Iterator
+from contextvars import ContextVar
 
 import torch
 
 from timbrel.core.errors import TimbrelError, UsageError
 
 log = logging.getLogger(__name__)
+
+_TRAINING = ContextVar("training", default="cpu")
 
 
 def choose_device(name: str, index: int = 0) -> torch.device:
@@ -36,6 +41,20 @@ def choose_device(name: str, index: int = 0) -> torch.device:
             "`timbrel doctor` lists the devices. --device cpu always works.",
         ) from error
     return device
+
+
+@contextlib.contextmanager
+def training_on(device: torch.device) -> Iterator[None]:
+    token = _TRAINING.set(str(device))
+    try:
+        yield
+    finally:
+        _TRAINING.reset(token)
+
+
+def training_device() -> torch.device:
+    """The run's device, for a task that needs a network to derive its examples."""
+    return torch.device(_TRAINING.get())
 
 
 def device_name(device: torch.device) -> str:

@@ -195,10 +195,10 @@ class MusicDefinition(Definition[MusicRun]):
 def _windows(
     items: list[Item], settings: MusicRun, model: StoredModel, *, training: bool
 ) -> Windows:
-    from timbrel.nn.devices import choose_device
+    from timbrel.nn.devices import training_device
     from timbrel.tasks.music.codec import Autoencoder
 
-    codec = Autoencoder(model, settings.model, choose_device("auto"))
+    codec = Autoencoder(model, settings.model, training_device())
     return Windows(items, settings, codec, training=training)
 
 

@@ -14,6 +14,7 @@ from timbrel.core.arrays import cached_arrays
 from timbrel.core.model_folder import StoredModel, Tensors
 from timbrel.core.progress import progress
 from timbrel.engine.task import padded
+from timbrel.nn.devices import training_device
 from timbrel.tasks.speak.config import settings_of
 from timbrel.tasks.speak.model import load_networks
 from timbrel.tasks.speak.networks.tacotron import Tacotron2, Window
@@ -48,9 +49,7 @@ def durations_of(alignment: np.ndarray, frames: int, reduction: int) -> np.ndarr
 def cached_durations(
     sentences: Sentences, wanted: list[int], model: StoredModel
 ) -> dict[int, np.ndarray]:
-    # The engine has by now taken up its device, if that is a GPU.
-    device = torch.device("cuda" if torch.cuda.is_initialized() else "cpu")
-    network = load_networks(model, ["tacotron2"], device).tacotron2
+    network = load_networks(model, ["tacotron2"], training_device()).tacotron2
     used = ("tacotron2.", "statistics.mel")
     weights = {name: array for name, array in model.weights.items() if name.startswith(used)}
     origin = dataclasses.replace(model, weights=weights).weights_sha256()
