@@ -17,6 +17,7 @@ from timbrel.engine.world import World
 from timbrel.nn.spectral import stft_distances
 from timbrel.tasks.music import metrics
 from timbrel.tasks.music.config import LEARNT, STAGES, ModelSettings, MusicRun
+from timbrel.tasks.music.coordinates import random_coordinates
 from timbrel.tasks.music.definition import DEFINITION
 from timbrel.tasks.music.spectra import Spectra
 from timbrel.tasks.music.train_gan import GeneratorTask
@@ -50,6 +51,13 @@ def test_each_stage_changes_its_own_networks_and_no_others(run):
         assert changed == {*LEARNT[stage], *(["spectrum_critic"] if "phase" in stage else [])}
         before = timbrel.legacy.detect.open_model(folder_of(run, stage)).weights
     assert len(timbrel.load(run).generate(1)) == RATE
+
+
+def test_training_can_draw_from_the_range_that_generating_uses():
+    torch.manual_seed(0)
+    free, bounded = (random_coordinates(64, 128, torch.device("cpu"), t) for t in (None, 2))
+    assert 1.9 < bounded.abs().max() <= 2 < free.abs().max()
+    assert bounded[:, 0, 64:].std() == pytest.approx(0.88, abs=0.03)
 
 
 def test_a_run_holds_samples_and_spectrograms(run):

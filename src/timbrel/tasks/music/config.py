@@ -164,11 +164,14 @@ class MusicTraining(TrainSettings):
     penalty_step: float = Field(
         default=1e-4, gt=0, le=1, description="the share of that by which each step moves it"
     )
+    penalty_every: int = Field(
+        default=1, ge=1, description="apply it every so many steps, that many times as strongly"
+    )
     variety: float = Field(
         default=0.0, ge=0, description="weight of a loss for a short run's spread; 0 in Musika"
     )
-    penalty_every: int = Field(
-        default=1, ge=1, description="apply it every so many steps, that many times as strongly"
+    truncation: float | None = Field(
+        default=None, gt=0, description="bounds the generator's draws in training; null in Musika"
     )
 
 

@@ -83,6 +83,13 @@ def training_coordinates(anchors: Tensor, style: Tensor, shift: Tensor, window: 
     return torch.cat([positions.float(), style.expand(-1, window, -1)], 2)
 
 
-def random_coordinates(count: int, window: int, device: torch.device) -> Tensor:
-    anchors, style = torch.randn(count, 4, COORDINATES, device=device).split([3, 1], 1)
+def random_coordinates(
+    count: int, window: int, device: torch.device, truncation: float | None = None
+) -> Tensor:
+    draws = torch.empty(count, 4, COORDINATES, device=device)
+    if truncation:
+        torch.nn.init.trunc_normal_(draws, a=-truncation, b=truncation)
+    else:
+        draws.normal_()
+    anchors, style = draws.split([3, 1], 1)
     return training_coordinates(anchors, style, torch.randint(3, (count,), device=device), window)

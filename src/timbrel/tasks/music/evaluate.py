@@ -138,9 +138,10 @@ def _generator(
     untrained.generator.basis = trained.generator.basis
 
     def generated(networks: Networks) -> Iterator[np.ndarray]:
-        # Each piece lies across a join between two half windows.
-        frames = (settings.window + _PIECE_LATENTS) // 2
         for seed in range(options.seed * count, (options.seed + 1) * count):
+            # Each lies across a join between half windows. Three joins span the way from one
+            # anchor to the next, and the first alone, midway, is plainer than the music at large.
+            frames = ((1 + seed % 3) * settings.window + _PIECE_LATENTS) // 2
             course = Course(settings.window, seed, seed, options.truncation)
             yield np.concatenate(list(cut(compose(networks, course), frames)))[-_PIECE_LATENTS:]
 

@@ -108,7 +108,8 @@ class GeneratorTask(Task):
         }
 
     def _generate(self, like: Tensor) -> Tensor:
-        return self.model.generator(random_coordinates(len(like), like.shape[1], like.device))
+        (count, window, _), truncation = like.shape, self.settings.train.truncation
+        return self.model.generator(random_coordinates(count, window, like.device, truncation))
 
 
 def _variety(made: Tensor, real: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ model:
   autoencoder_width: 32
   width: 16
   small: true
-  components: 32
+  components: 48
 data:
   crop_groups: 1
   valid_crops: 32
@@ -37,6 +37,13 @@ stages:
     train: {steps: 600}
     optimizer: {lr: 0.0005}
   generator:
-    data: {gain_db: 3.0, semitones: 1.0}
-    train: {steps: 4000, batch_size: 16, average: 0.99, penalty: 5.0, penalty_every: 4, variety: 5.0}
+    data: {gain_db: 3.0, semitones: 1.0, variants: 16}
+    train:
+      steps: 4000
+      batch_size: 16
+      average: 0.99
+      penalty: 5.0
+      penalty_every: 4
+      variety: 25.0
+      truncation: 2.0
     optimizer: {lr: 0.001, beta1: 0.5, schedule: linear, clip: null}
