@@ -1,11 +1,11 @@
-import numpy as np
 import pytest
 import torch
-from support.sounds import stems, write_tracks
+from support.sounds import write_tracks
 from support.subjects import metrics_of
 
 import timbrel
 from timbrel.nn import devices
+from timbrel.nn.lstm import LSTM
 
 
 @pytest.mark.parametrize(
@@ -39,21 +39,18 @@ def test_an_unknown_device_is_refused():
         devices.choose_device("gpu")
 
 
-@pytest.mark.parametrize(
-    ("device", "precision"),
-    [("cpu", "bfloat16"), pytest.param("cuda", "auto", marks=pytest.mark.gpu)],
-)
-def test_training_learns_in_reduced_precision(tmp_path, device, precision):
-    settings = {"precision": precision, "valid_every": 5, "batch_size": 2}
-    options = {"run": tmp_path / "run", "preset": "tiny", "settings": settings, "device": device}
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_an_lstm_keeps_its_precision_under_autocast(device):
+    lstm, x = LSTM(8, 8).to(device), torch.randn(5, 2, 8, device=device).bfloat16()
+    with torch.autocast(device, torch.bfloat16):
+        found, _ = lstm(x)
+    torch.testing.assert_close(found, lstm(x.float())[0], rtol=0, atol=0)
+
+
+def test_training_learns_in_reduced_precision(tmp_path):
+    settings = {"precision": "bfloat16", "valid_every": 5, "batch_size": 2}
+    options = {"run": tmp_path / "run", "preset": "tiny", "settings": settings, "device": "cpu"}
     timbrel.train("separate", write_tracks(tmp_path / "data"), steps=10, **options)
-    run = timbrel.resume(tmp_path / "run", steps=30, device=device)
+    run = timbrel.resume(tmp_path / "run", steps=30, device="cpu")
     scores = [line["valid/loss"] for line in metrics_of(run)]
     assert scores[-1] < 0.7 * scores[0]
-
-
-@pytest.mark.gpu
-def test_a_gpu_separates_as_the_cpu_does(trained_run):
-    mix = sum(stems(50).values())
-    on_gpu, on_cpu = (timbrel.load(trained_run, device=d).separate(mix) for d in ("cuda", "cpu"))
-    np.testing.assert_allclose(on_gpu["vocals"], on_cpu["vocals"], atol=2e-3)

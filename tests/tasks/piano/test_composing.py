@@ -73,6 +73,13 @@ def test_guessing_ahead_saves_passes_and_changes_no_token(monkeypatch, kind, gue
     assert count < (30 if guesses == "good" else 130)
 
 
+def test_a_network_in_training_gets_no_draft(monkeypatch):
+    monkeypatch.setattr(draft, "_WORTHWHILE_WEIGHTS", 0)
+    assert draft.draft_of(random_network())
+    with torch.no_grad():
+        assert draft.draft_of(random_network().requires_grad_()) is None
+
+
 def test_a_stream_can_be_taken_back():
     network = random_network(**KINDS["history"])
     stream = Stream(network)

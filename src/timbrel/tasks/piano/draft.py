@@ -28,7 +28,9 @@ _DRAFTS: weakref.WeakKeyDictionary[Transformer, Draft | None] = weakref.WeakKeyD
 
 
 def draft_of(network: Transformer) -> Draft | None:
-    """None where guessing would not pay."""
+    """None where guessing would not pay, or the weights are still changing."""
+    if network.embedding.requires_grad:
+        return None
     if network not in _DRAFTS:
         size = sum(weight.numel() for weight in network.layers.parameters())
         _DRAFTS[network] = None

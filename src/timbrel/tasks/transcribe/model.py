@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from timbrel.core.model_folder import StoredModel
 from timbrel.engine.optimizers import as_tensor
+from timbrel.nn.lstm import LSTM
 from timbrel.tasks.transcribe.config import ModelSettings, TranscriptionTraining
 from timbrel.tasks.transcribe.weights import DENSE_LAYERS, NORM_EPSILON
 
@@ -40,7 +41,7 @@ class DeepSpeech(nn.Module):
             nn.LayerNorm(width, NORM_EPSILON) if settings.layer_norm else nn.Identity()
             for _ in self.dense
         )
-        self.lstm = nn.LSTM(width, width, batch_first=True)
+        self.lstm = LSTM(width, width, batch_first=True)
         self.head = nn.Linear(width, len(settings.labels))
         self.dropout = nn.Dropout(dropout)
         for name, parameter in self.named_parameters():

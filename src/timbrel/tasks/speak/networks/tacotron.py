@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from timbrel.nn.lstm import LSTM
 from timbrel.tasks.speak.config import ModelSettings
 from timbrel.tasks.speak.networks.layers import (
     ACTIVATIONS,
@@ -49,7 +50,7 @@ class Encoder(nn.Module):
             sizes.encoder_activation,
             model.rate(sizes.encoder_dropout),
         )
-        self.bilstm = nn.LSTM(
+        self.bilstm = LSTM(
             sizes.encoder_filters, sizes.encoder_units, batch_first=True, bidirectional=True
         )
         self.last_speakers = Speakers(speakers, sizes.embedding, 2 * sizes.encoder_units)
@@ -78,7 +79,7 @@ class DecoderCell(nn.Module):
         )
         self.location_layer = nn.Linear(sizes.attention_filters, sizes.attention_units, bias=False)
         self.scores_attention = nn.Linear(sizes.attention_units, 1, bias=False)
-        self.decoder_lstms = nn.LSTM(units + memory, units, sizes.decoder_layers, batch_first=True)
+        self.decoder_lstms = LSTM(units + memory, units, sizes.decoder_layers, batch_first=True)
         self.frame_projection = nn.Linear(units + memory, mels * sizes.reduction)
         self.stop_projection = nn.Linear(units + mels * sizes.reduction, sizes.reduction)
         for layer in (self.query_layer, self.memory_layer, self.scores_attention):

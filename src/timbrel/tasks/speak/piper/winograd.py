@@ -23,7 +23,8 @@ def with_fewer_products(part: onnx.ModelProto) -> onnx.ModelProto:
         weights = [stored[name] for name in node.input[1:] if name in stored]
         plain = given == _PLAIN | {"kernel_shape": [_TAPS]} and len(weights) == 2
         if node.op_type == "Conv" and plain:
-            nodes += _rewritten(node, *map(numpy_helper.to_array, weights), stored)
+            kernel, bias = map(numpy_helper.to_array, weights)
+            nodes += _rewritten(node, kernel, bias, stored)
         else:
             nodes.append(node)
     used = {name for node in nodes for name in node.input}
