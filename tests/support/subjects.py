@@ -97,14 +97,14 @@ class Job:
         self.valid = subject.write_data(folder / "valid", count=2, first=5)
         self.run = folder / "run"
 
-    def train(self, *settings, steps=24, run=None, chancy=True):
+    def train(self, *settings, steps=24, run=None, chancy=True, device="cpu"):
         usual = ["save_every=5", "valid_every=8", "log_every=2", "batch_size=4", "average=0.9"]
         usual += ["optimizer.schedule=cosine", "optimizer.decay_steps=30", "optimizer.clip=1"]
         usual += ["optimizer.lr=0.003"]
         assignments = [*usual, *(self.subject.chancy if chancy else self.subject.steady), *settings]
         return [
             *("train", self.subject.task, self.data, "--valid", self.valid),
-            *("--run", run or self.run, "--preset", "tiny", "--steps", steps, "--device", "cpu"),
+            *("--run", run or self.run, "--preset", "tiny", "--steps", steps, "--device", device),
             *self.subject.choice,
             *(word for assignment in assignments for word in ("--set", assignment)),
         ]
