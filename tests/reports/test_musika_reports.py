@@ -1,5 +1,6 @@
 """What Musika's users reported. Numbers are issues at github.com/marcoppasini/musika."""
 
+import itertools
 import logging
 import re
 import shutil
@@ -164,8 +165,11 @@ def test_18_a_generator_that_replays_a_training_song_is_caught(original, tmp_pat
         return scores["generator"]["generated"]["copies"]
 
     assert copies() == 0
-    replay = "timbrel.tasks.music.evaluate.compose"
-    monkeypatch.setattr(replay, lambda _, course: [latents[5 * course.seed :]])
+
+    def replay(_, course):
+        return itertools.repeat(np.roll(latents, -5 * course.seed, 0))
+
+    monkeypatch.setattr("timbrel.tasks.music.evaluate.compose", replay)
     assert copies() > 0.5
 
 
