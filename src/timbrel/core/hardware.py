@@ -56,3 +56,9 @@ def reusing_memory() -> Iterator[None]:
         libc.mallopt(most_mappings, 65536)
         libc.mallopt(trim_threshold, 64 << 20)
         libc.malloc_trim(0)
+
+
+def release_memory() -> None:
+    """Make glibc give back the freed blocks between those in use. Other threads cannot use them."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

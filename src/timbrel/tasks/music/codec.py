@@ -5,22 +5,42 @@ from __future__ import annotations
 import dataclasses
 import functools
 import hashlib
+import itertools
+import logging
 from collections.abc import Iterable, Iterator
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 import torch
 
+from timbrel.core.console import explain
+from timbrel.core.hardware import release_memory
 from timbrel.core.model_folder import StoredModel
+from timbrel.core.parallel import ordered_map, usable_cores
 from timbrel.tasks.music.chance import Use, seeded_noise
-from timbrel.tasks.music.config import DECODERS, ENCODERS, GROUP_LATENTS, ModelSettings
+from timbrel.tasks.music.config import (
+    DECODERS,
+    ENCODERS,
+    GROUP_HOPS,
+    GROUP_LATENTS,
+    HOPS_PER_LATENT,
+    ModelSettings,
+)
+from timbrel.tasks.music.cpu_decoder import CpuDecoder
 from timbrel.tasks.music.layers import Noise
 from timbrel.tasks.music.model import Networks, load_networks
 from timbrel.tasks.music.spectra import Spectra
 from timbrel.tasks.music.weights import weights_of
 
+log = logging.getLogger(__name__)
+
 BLOCK_LATENTS = 32
 """Latent frames that are coded at once. Noise is drawn by the block, so seeds depend on this."""
+_MAX_WORKERS = 8
+_ROUND = 8
+"""Blocks for each worker between two rests."""
+
+_Array = TypeVar("_Array", np.ndarray, torch.Tensor)
 
 
 class Codec(Protocol):
@@ -60,26 +80,37 @@ class Autoencoder:
             yield np.concatenate([left, right], 1)
 
     def decode(self, latents: Iterable[np.ndarray], seed: int) -> Iterator[np.ndarray]:
-        networks, overhang = self._decoders, self._settings.overhang
-        rows = 2 * BLOCK_LATENTS // GROUP_LATENTS
-        tail = None
-        for index, block in enumerate(regrouped(latents, BLOCK_LATENTS)):
+        decoders, rows = self._decoders, 2 * BLOCK_LATENTS // GROUP_LATENTS
+
+        def work(numbered: tuple[int, np.ndarray]) -> np.ndarray:
+            index, block = numbered
             noise = seeded_noise(seed, Use.DECODER, index, rows)
-            sound = decode_block(networks, torch.tensor(block, device=self._device), noise)
-            if tail is not None:
-                sound[:overhang] += tail
-            tail = sound[-overhang:]
-            yield sound[:-overhang].clip(-1, 1)
-        if tail is not None:
-            yield tail.clip(-1, 1)
+            return decode_block(decoders, self._settings, block, noise)
+
+        workers = min(usable_cores(), _MAX_WORKERS) if isinstance(decoders, CpuDecoder) else 0
+        # The workers rest while more latents are made, which PyTorch does on all cores.
+        blocks = enumerate(regrouped(latents, BLOCK_LATENTS))
+        rounds = iter(lambda: list(itertools.islice(blocks, _ROUND * workers or 1)), [])
+        sounds = (sound for each in rounds for sound in ordered_map(work, each, workers))
+        return _overlapped(sounds, self._settings.overhang)
 
     @functools.cached_property
     def _encoders(self) -> Networks:
         return load_networks(self._model, self._settings, *ENCODERS).to(self._device)
 
     @functools.cached_property
-    def _decoders(self) -> Networks:
-        return load_networks(self._model, self._settings, *DECODERS).to(self._device)
+    def _decoders(self) -> Networks | CpuDecoder:
+        networks = load_networks(self._model, self._settings, *DECODERS)
+        if self._device.type != "cpu":
+            return networks.to(self._device)
+        try:
+            decoder = CpuDecoder(networks)
+        except Exception as error:
+            log.warning("using PyTorch, since ONNX Runtime failed: %s", explain(error).problem)
+            return networks
+        del networks
+        release_memory()
+        return decoder
 
     @functools.cached_property
     def _fingerprint(self) -> str:
@@ -88,18 +119,37 @@ class Autoencoder:
         return hashlib.sha256(f"{weights.weights_sha256()} {heard}".encode()).hexdigest()
 
 
-def decode_block(networks: Networks, latents: torch.Tensor, noise: Noise) -> np.ndarray:
+def decode_block(
+    decoders: Networks | CpuDecoder, settings: ModelSettings, latents: np.ndarray, noise: Noise
+) -> np.ndarray:
     """(frames, 2 latents) to (samples + overhang, 2), not yet clipped."""
-    settings, frames = networks.settings, len(latents)
     # The last frame repeats to fill its group. Rows: the first group's left, its right, and so on.
-    whole = torch.cat([latents, latents[-1:].expand(-frames % GROUP_LATENTS, -1)])
-    groups = whole.view(-1, GROUP_LATENTS, 2, settings.latents).transpose(1, 2).flatten(0, 1)
-    outputs = networks.decoder(networks.decoder2(groups, noise), noise)
-    hops = frames * settings.latent_samples // settings.hop
-    levels, phases = (
-        each.unflatten(0, (-1, 2)).transpose(0, 1).flatten(1, 2)[:, :hops] for each in outputs
-    )
-    return np.ascontiguousarray(Spectra(settings).sound(levels, phases).cpu().numpy().T)
+    whole = np.pad(latents, ((0, -len(latents) % GROUP_LATENTS), (0, 0)), "edge")
+    stereo = whole.reshape(-1, GROUP_LATENTS, 2, settings.latents)
+    groups = stereo.swapaxes(1, 2).reshape(-1, GROUP_LATENTS, settings.latents)
+    hops, spectra = len(latents) * HOPS_PER_LATENT, Spectra(settings)
+
+    def by_channel(rows: _Array) -> _Array:
+        pairs = rows.reshape(-1, 2, GROUP_HOPS, settings.bins)
+        return pairs.swapaxes(0, 1).reshape(2, -1, settings.bins)[:, :hops]
+
+    if isinstance(decoders, CpuDecoder):
+        sound = spectra.sound_of_arrays(*map(by_channel, decoders(groups, noise)))
+    else:
+        codes = decoders.decoder2(torch.tensor(groups, device=decoders.device), noise)
+        sound = spectra.sound(*map(by_channel, decoders.decoder(codes, noise))).cpu().numpy()
+    return np.ascontiguousarray(sound.T)
+
+
+def _overlapped(sounds: Iterable[np.ndarray], overhang: int) -> Iterator[np.ndarray]:
+    tail = None
+    for sound in sounds:
+        if tail is not None:
+            sound[:overhang] += tail
+        tail = sound[-overhang:]
+        yield sound[:-overhang].clip(-1, 1)
+    if tail is not None:
+        yield tail.clip(-1, 1)
 
 
 def regrouped(pieces: Iterable[np.ndarray], size: int, ahead: int = 0) -> Iterator[np.ndarray]:

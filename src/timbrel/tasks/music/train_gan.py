@@ -94,7 +94,9 @@ class GeneratorTask(Task):
         real = batch["latents"]
         first, second = self.model.generator.to_latents(self._generate(real.expand(2, -1, -1)))
         sounds = {
-            name: decode_block(self.model, latents.float(), fresh_noise).clip(-1, 1)
+            name: decode_block(
+                self.model, self.model.settings, latents.float().cpu().numpy(), fresh_noise
+            ).clip(-1, 1)
             for name, latents in (
                 ("generated-1", first),
                 ("generated-2", second),

@@ -22,6 +22,10 @@ class LazyWeights(Mapping[str, np.ndarray]):
             self._read[name] = self._readers[name]()
         return self._read[name]
 
+    def once(self, name: str) -> Tensors:
+        """`part`, without keeping it in memory."""
+        return self._read.get(name) or self._readers[name]()
+
     def as_tensors(self) -> Tensors:
         """For `StoredModel`, whose users only read their weights."""
         return cast(Tensors, self)
@@ -40,5 +44,5 @@ def weights_of(model: StoredModel, *parts: str) -> Tensors:
     """The tensors of those networks, under their full names."""
     weights: Mapping[str, np.ndarray] = model.weights
     if isinstance(weights, LazyWeights):
-        return {name: array for part in parts for name, array in weights.part(part).items()}
+        return {name: array for part in parts for name, array in weights.once(part).items()}
     return {name: array for name, array in weights.items() if name.partition(".")[0] in parts}

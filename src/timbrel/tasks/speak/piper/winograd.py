@@ -8,9 +8,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from timbrel.nn.winograd import powers
+
 _TAPS, _OUTPUTS = 5, 4
-_POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
-"""With infinity, where the polynomials are evaluated. These lose the least precision."""
 _PLAIN = {"dilations": [1], "group": 1, "pads": [2, 2], "strides": [1]}
 
 
@@ -51,7 +51,7 @@ def _rewritten(
         nodes.append(helper.make_node(kind, list(map(named, operands)), [name], **attributes))
         return name
 
-    (outputs, inputs, _), size, x = kernel.shape, len(_POINTS) + 1, node.input[0]
+    (outputs, inputs, _), size, x = kernel.shape, _TAPS + _OUTPUTS - 1, node.input[0]
     length = op("Slice", op("Shape", x), [2], [3])
     after = op("Add", op("Mod", op("Neg", length), [_OUTPUTS]), [2])
     padded = op("Pad", x, op("Concat", [0, 0, 2, 0, 0], after, axis=0))
@@ -61,17 +61,12 @@ def _rewritten(
         op("Reshape", op("Slice", groups, [start], [stop], [1]), [-1, _OUTPUTS])
         for start, stop in ((0, -_OUTPUTS), (_OUTPUTS, 2**31))
     ]
-    first, second = np.split(np.linalg.inv(_powers(size)).T, 2, axis=1)
+    first, second = np.split(np.linalg.inv(powers(size, size)).T, 2, axis=1)
     values = op("Gemm", first, halves[0], op("Gemm", second, halves[1], transB=1), transB=1)
-    evaluated = np.einsum("pk,oik->poi", _powers(_TAPS), kernel)
+    evaluated = np.einsum("pk,oik->poi", powers(size, _TAPS), kernel)
     products = op("MatMul", evaluated, op("Reshape", values, [size, inputs, -1]))
-    tiles = op("Gemm", op("Reshape", products, [size, -1]), _powers(_OUTPUTS), transA=1)
+    tiles = op("Gemm", op("Reshape", products, [size, -1]), powers(size, _OUTPUTS), transA=1)
     whole = op("Slice", op("Reshape", tiles, [1, outputs, -1]), [0], length, [2])
     op("Add", whole, bias[:, None])
     nodes[-1].output[0] = node.output[0]
     return nodes
-
-
-def _powers(count: int) -> np.ndarray:
-    """(points, count): takes a polynomial's coefficients to its values."""
-    return np.vstack([np.vander(_POINTS, count, increasing=True), np.eye(count)[-1]])
