@@ -166,7 +166,7 @@ def test_18_a_generator_that_replays_a_training_song_is_caught(original, tmp_pat
 
     assert copies() == 0
 
-    def replay(_, course):
+    def replay(_, course, at_once):
         return itertools.repeat(np.roll(latents, -5 * course.seed, 0))
 
     monkeypatch.setattr("timbrel.tasks.music.evaluate.compose", replay)

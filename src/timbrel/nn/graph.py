@@ -31,7 +31,9 @@ class Graph:
         return name
 
     def output(self, name: str, value: str, shape: Shape | None) -> None:
-        self._node("Identity", [value], [name], {})
+        """A `name` other than the value's own costs a copy, unless the graph is optimised."""
+        if name != value:
+            self._node("Identity", [value], [name], {})
         self._pieces.append(_port(12, name, shape))
 
     def op(self, operator: str, *operands: Operand, **attributes: Attribute) -> str:

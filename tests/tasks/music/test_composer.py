@@ -13,7 +13,7 @@ import timbrel
 from timbrel import TimbrelError
 from timbrel.core.audio import read_audio, write_audio
 from timbrel.tasks.music.chance import Use, point
-from timbrel.tasks.music.compose import looped
+from timbrel.tasks.music.compose import compose, cut, looped
 from timbrel.tasks.music.coordinates import Course
 
 LATENT = 128
@@ -37,6 +37,16 @@ def test_the_length_is_exact(composer, samples, loop):
     assert all(piece.dtype == np.float32 and np.abs(piece).max() <= 1 for piece in pieces)
 
 
+def test_half_windows_are_the_same_alone_as_in_a_batch(composer):
+    networks = composer._generator
+    course = Course(networks.settings.window, 1, 1, 2.0)
+    alone, batched = (
+        np.concatenate(list(cut(compose(networks, course, at_once), 7 * networks.generator.frames)))
+        for at_once in (1, 4)
+    )
+    np.testing.assert_allclose(batched, alone, atol=1e-4)
+
+
 def test_a_seed_means_one_piece_whatever_the_length(composer):
     long = composer.generate(3, seed=5)
     np.testing.assert_array_equal(long, composer.generate(3, seed=5))
@@ -50,7 +60,10 @@ def test_a_seed_means_one_piece_whatever_the_length(composer):
 
 
 @pytest.mark.parametrize("loop", [False, True])
-def test_a_stream_holds_nothing_back(composer, loop):
+def test_a_stream_holds_nothing_back(composer, loop, monkeypatch):
+    # With several workers, the peak depends on when their blocks happen to meet.
+    monkeypatch.setattr("timbrel.tasks.music.codec.usable_cores", lambda: 1)
+
     def peak(seconds):
         tracemalloc.start()
         for _ in composer.stream(seconds, seed=0, loop=loop):
@@ -60,7 +73,8 @@ def test_a_stream_holds_nothing_back(composer, loop):
         return highest
 
     peak(1)
-    assert peak(30) < 1.2 * peak(6)
+    # Both are longer than two of the generator's batches.
+    assert peak(100) < 1.2 * peak(20)
 
 
 def test_truncation_redraws_and_does_not_clip():

@@ -43,3 +43,8 @@ def seeded_noise(seed: int, use: Use, index: int, rows: int) -> Noise:
         return torch.from_numpy(draws[: len(x)]).to(x)
 
     return noise
+
+
+def stacked(rows: list[Noise]) -> Noise:
+    """Noise for a batch whose rows each have their own."""
+    return lambda x: torch.cat([noise(x[:1]) for noise in rows])

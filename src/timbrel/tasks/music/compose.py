@@ -8,18 +8,21 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import torch
 
-from timbrel.tasks.music.chance import Use, seeded_noise
+from timbrel.tasks.music.chance import Use, seeded_noise, stacked
 from timbrel.tasks.music.coordinates import Course
 from timbrel.tasks.music.model import Networks
 
 
-def compose(networks: Networks, course: Course) -> Iterator[np.ndarray]:
-    """Pieces of (frames, 2 latents), without end."""
+def compose(networks: Networks, course: Course, at_once: int = 4) -> Iterator[np.ndarray]:
+    """Pieces of (frames, 2 latents), without end.
+
+    Each is `at_once` half windows, since one alone mostly waits for the weights to be read.
+    """
     frames = networks.generator.frames
-    for index in itertools.count():
-        coordinates = torch.from_numpy(course.at(np.arange(frames) + index * frames))
-        noise = seeded_noise(course.seed, Use.GENERATOR, index, 1)
-        (standard,) = networks.generator(coordinates[None].to(networks.device), noise)
+    for first in itertools.count(step=at_once):
+        coordinates = torch.from_numpy(course.at(np.arange(at_once * frames) + first * frames))
+        rows = [seeded_noise(course.seed, Use.GENERATOR, first + n, 1) for n in range(at_once)]
+        (standard,) = networks.generator(coordinates[None].to(networks.device), stacked(rows))
         yield networks.generator.to_latents(standard).cpu().numpy()
 
 

@@ -83,8 +83,7 @@ class _Hidden:
         y = op("Reshape", op("Concat", *products, axis=0), [spread.shape[1], -1])
         y = op("Add", op("Reshape", op("MatMul", spread, y), [self.steps, -1, len(bias)]), bias)
         noise = op("Mul", graph.input("noise", [self.steps, "rows", 1]), _array(layer.noise))
-        graph.output("y", op(".QuickGelu", op("Add", y, noise), alpha=1.0), None)
-        self._run = _opened(graph)
+        self._run = _opened(graph, op(".QuickGelu", op("Add", y, noise), alpha=1.0))
 
     def __call__(self, x: np.ndarray, noise: Noise) -> np.ndarray:
         draws = noise(torch.empty(x.shape[1], self.steps, 1)).numpy()
@@ -101,11 +100,11 @@ def _chain(layers: Iterable[torch.nn.Module], steps: int) -> list[_Hidden]:
 def _head(layer: Conv) -> Session:
     graph, (kernel,) = Graph(), _array(layer.weight)
     x = graph.input("x", ["steps", "rows", len(kernel)])
-    graph.output("y", graph.linear(x, kernel.T, _array(layer.bias), int8=False), None)
-    return _opened(graph)
+    return _opened(graph, graph.linear(x, kernel.T, _array(layer.bias), int8=False))
 
 
-def _opened(graph: Graph) -> Session:
+def _opened(graph: Graph, output: str) -> Session:
+    graph.output(output, output, None)
     return open_session(graph.encode(), 1, one_of_many=True)
 
 

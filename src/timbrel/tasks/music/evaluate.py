@@ -143,7 +143,8 @@ def _generator(
             # anchor to the next, and the first alone, midway, is plainer than the music at large.
             frames = ((1 + seed % 3) * settings.window + _PIECE_LATENTS) // 2
             course = Course(settings.window, seed, seed, options.truncation)
-            yield np.concatenate(list(cut(compose(networks, course), frames)))[-_PIECE_LATENTS:]
+            pieces = cut(compose(networks, course, at_once=2), frames)
+            yield np.concatenate(list(pieces))[-_PIECE_LATENTS:]
 
     def decoded(pieces: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
         for seed, latents in enumerate(pieces):
