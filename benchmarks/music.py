@@ -102,7 +102,7 @@ def main():
             flags = [*paths, "--train_path", data, "--totsamples", 96, "--epochs", 1]
             flags += ["--xla", "False"]
             ours = [sys.executable, "-c", _STEPS, report, "musika", "train", *flags]
-            compare([*peer, "train", report, *flags], ours, 1, "a step at batch 32")
+            compare([*peer, "train", report, *flags], ours, options.repeats, "a step at batch 32")
 
 
 if __name__ == "__main__":

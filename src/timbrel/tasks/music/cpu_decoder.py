@@ -116,7 +116,7 @@ def _terms(layer: Conv | Up, steps: int) -> Iterator[_Term]:
         taps, places = weight.swapaxes(0, 1), np.eye(2 * steps, 2 * steps + 2, 1)
         yield from convolution(every, taps[::2], places[:, ::2])
         yield from convolution(every, taps[1::2], places[:, 1::2])
-    elif layer.stride == 1:
+    elif layer.framing.stride == 1:
         yield from convolution(every, weight[::-1], np.eye(steps, steps + 2, 1))
     else:
         # Output t hears inputs 2t to 2t + 2.

@@ -9,7 +9,8 @@ from contextvars import ContextVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+
+from timbrel.tasks.music.windows import Framing, overlap_add, windows
 
 Noise = Callable[[Tensor], Tensor]
 """Gives a standard normal draw (batch, time, 1) for a layer's output (batch, time, channels)."""
@@ -61,15 +62,12 @@ class Conv(Layer):
         noisy: bool = False,
     ) -> None:
         super().__init__((taps, inputs, outputs), taps * inputs, bias=bias, noisy=noisy)
-        self.stride = stride
         total = taps - stride if padded else 0
-        self.padding = (total // 2, total - total // 2)
+        self.framing = Framing(taps, stride, total // 2, total - total // 2)
 
     def forward(self, x: Tensor, noise: Noise = fresh_noise) -> Tensor:
-        if (taps := len(self.weight)) > 1:
-            x = pad(x, (0, 0, *self.padding))
-            span = x.shape[1] - taps + 1
-            x = torch.cat([x[:, tap : tap + span : self.stride] for tap in range(taps)], 2)
+        if self.framing.taps > 1:
+            x = windows(x, self.framing)
         y = x @ self.weight.flatten(0, 1)
         return self._with_noise(y if self.bias is None else y.add_(self.bias), noise)
 
@@ -79,7 +77,7 @@ class Conv(Layer):
             return
         taps, inputs, outputs = self.weight.shape
         # A layer that keeps the length begins with its centre tap alone.
-        used = [taps // 2] if self.stride == 1 and any(self.padding) else list(range(taps))
+        used = [taps // 2] if self.framing.stride == 1 and self.framing.after else list(range(taps))
         core = _orthogonal(len(used) * (inputs // (1 + paired_in)), outputs // (1 + paired_out))
         kernel = _mirrored(core.unflatten(0, (len(used), -1)), paired_in, paired_out)
         self.weight.data.zero_()[used] = gain * kernel
@@ -93,13 +91,10 @@ class Up(Layer):
         super().__init__((inputs, 4, outputs), 4 * outputs, bias=True, noisy=True)
 
     def forward(self, x: Tensor, noise: Noise = fresh_noise) -> Tensor:
-        # Input t reaches outputs 2t - 1 to 2t + 2, so each pair overlaps the next input's.
-        early, late = (x @ self.weight.flatten(1)).chunk(2, 2)
-        pairs = pad(early, (0, 0, 0, 1))
-        pairs[:, 1:] += late
-        y = pairs.reshape(len(x), -1, self.weight.shape[2])[:, 1:-1]
+        # Input t reaches outputs 2t - 1 to 2t + 2.
+        y = overlap_add(x @ self.weight.flatten(1), Framing(4, 2, 1, 1), 2 * x.shape[1])
         assert self.bias is not None
-        return self._with_noise(y + self.bias, noise)
+        return self._with_noise(y.add_(self.bias), noise)
 
     def mirror(self, gain: float = 1) -> None:
         if not _DRAWING.get():
