@@ -65,7 +65,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         report, inner = Path(scratch, "seconds"), {"Musika": [], "Timbrel": []}
 
-        def compare(theirs, ours, repeats, what):
+        def compare(theirs, ours, what):
             def job(name, command):
                 spent = cost(command, scratch, TIMBREL_OFFLINE=1)
                 inner[name].append(float(report.read_text()))
@@ -75,8 +75,8 @@ def main():
                 "Musika": lambda: job("Musika", theirs),
                 "Timbrel": lambda: job("Timbrel", ours),
             }
-            whole = in_turns(jobs, repeats)
-            first, second = (np.median(times[-repeats:]) for times in inner.values())
+            whole = in_turns(jobs, options.repeats)
+            first, second = (np.median(times[-options.repeats :]) for times in inner.values())
             print(f"{what}: {first:.2f} s and {second:.2f} s, {first / second:.1f}x", flush=True)
             return whole
 
@@ -85,7 +85,7 @@ def main():
             theirs = [*peer, "generate", report, *paths, "--load_path", model]
             theirs += ["--seconds", 120, "--testing", "True"]
             ours = [sys.executable, "-c", _TIMED, report, *music, 120]
-            whole = compare(theirs, ours, options.repeats, "120 s, without start-up")
+            whole = compare(theirs, ours, "120 s, without start-up")
             print(f"whole commands: {whole['Musika'].seconds / whole['Timbrel'].seconds:.1f}x")
         if "hour" in options.jobs:
             jobs = {
@@ -102,7 +102,7 @@ def main():
             flags = [*paths, "--train_path", data, "--totsamples", 96, "--epochs", 1]
             flags += ["--xla", "False"]
             ours = [sys.executable, "-c", _STEPS, report, "musika", "train", *flags]
-            compare([*peer, "train", report, *flags], ours, options.repeats, "a step at batch 32")
+            compare([*peer, "train", report, *flags], ours, "a step at batch 32")
 
 
 if __name__ == "__main__":

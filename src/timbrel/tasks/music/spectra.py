@@ -7,10 +7,10 @@ import math
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from timbrel.nn.spectral import Resolution
 from timbrel.tasks.music.config import ModelSettings
+from timbrel.tasks.music.windows import Framing, overlap_add
 
 POWER_FLOOR = 1e-7
 """Added to whatever is decoded, so nothing quieter can be told apart."""
@@ -40,11 +40,7 @@ class Spectra:
     def inverse(self, spectrum: Tensor) -> Tensor:
         """Undo `forward`, but for the first and last three hops, which fade in and out."""
         frames = torch.fft.irfft(spectrum) * (self._window(spectrum) / 1.5)
-        first, *others = frames.chunk(4, 2)
-        sound = pad(first, (0, 0, 0, 3))
-        for offset, quarter in enumerate(others, 1):
-            sound[:, offset : offset + quarter.shape[1]] += quarter
-        return sound.flatten(1)
+        return overlap_add(frames, Framing(4, 1, 0, 0), frames.shape[1] + 3).flatten(1)
 
     def levels(self, sound: Tensor) -> Tensor:
         spectrum = self.forward(sound)
