@@ -42,6 +42,15 @@ def test_running_status_may_have_one_data_byte_or_two():
     assert played([*pressure, *notes]) == [(0.5, 1.0, 60)]
 
 
+@pytest.mark.parametrize("ticks", [0, 127, 128, 2**14, 2**21])
+def test_the_high_bytes_that_end_an_event_are_no_part_of_the_next_delta_time(ticks):
+    text = (0, 0xFF, 1, 3, 0xE2, 0x99, 0xAB)
+    track = [text, (ticks, 0x90, 60, 80), text, (ticks, 62, 80), (480, 60, 0), (0, 62, 0)]
+    wait = ticks / 960
+    end = 2 * wait + 0.5
+    assert np.allclose(played(track), [(wait, end, 60), (2 * wait, end, 62)], rtol=0, atol=1e-9)
+
+
 def test_releases_end_the_oldest_note_of_their_key():
     track = [(0, 0x90, 60, 80), (480, 60, 80), (480, 60, 0), (480, 60, 0)]
     assert played(track) == [(0, 1, 60), (0.5, 1.5, 60)]

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import struct
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
 
 _META, _END_OF_TRACK, _TEMPO = 0xFF, 0x2F, 0x51
-_TEMPO_BYTES = 6
 _PADDING = bytes(16)
-_DOUBLINGS = 4
 
 
 class FormatError(ValueError):
@@ -46,32 +45,27 @@ def read_events(raw: bytes) -> tuple[Header, Events]:
     if len(raw) < 14:
         raise FormatError("it is cut short in its header")
     size, kind, count, division = struct.unpack_from(">IHHH", raw, 4)
-    padded = raw + _PADDING
-    data = np.frombuffer(padded, np.uint8)
-    bodies, jumps = _layout(data)
-    spans = _tracks(raw, 8 + size, count)
-    starts = _starts(padded, spans, bodies, jumps)
-    lengths = np.diff(starts.searchsorted([stop for _, stop in spans]), prepend=0)
-    track = np.repeat(np.arange(len(lengths)), lengths)
-    body = starts + bodies[starts]
+    walk = _Walk(raw)
+    tracks = [walk.track(*span) for span in _tracks(raw, 8 + size, count)]
+    lengths = [len(each) for each in tracks]
+    last = np.concatenate([np.zeros(0, np.intp), *tracks])
+    tick = walk.deltas(last)
+    for part in np.split(tick, np.cumsum(lengths[:-1], dtype=np.intp)):
+        part.cumsum(out=part)
 
-    delta = data[body - 1].astype(np.int64)
-    for place in (1, 2, 3):
-        longer = np.flatnonzero(body - starts > place)
-        delta[longer] |= (data[body[longer] - 1 - place] & 0x7F).astype(np.int64) << 7 * place
-    tick = np.cumsum(delta)
-    tick -= np.append(0, tick)[np.cumsum([0, *lengths])[:-1]][track]
-
-    lead = data[body]
-    explicit = lead >= 0x80
-    # Meta and system events ought to end running status, but real files carry it across them.
-    source = np.maximum.accumulate(np.where(explicit & (lead < 0xF0), np.arange(len(lead)), 0))
-    status = np.where(explicit, lead, lead[source])
-    body += explicit
-    first, second = data[body], data[body + 1]
-    tempo = np.zeros(len(body), np.int64)
+    data = walk.data
+    status = data[1:].take(last)
+    explicit = status >= 0x80
+    if not explicit.all():
+        # Meta and system events ought to end running status, but real files carry it across them.
+        source = np.maximum.accumulate(np.arange(len(last)) * (explicit & (status < 0xF0)))
+        status = status * explicit + status.take(source) * ~explicit
+    last += explicit
+    first, second = data[1:].take(last), data[2:].take(last)
+    tempo = np.zeros(len(last), np.int64)
     sets = np.flatnonzero((status == _META) & (first == _TEMPO) & (second == 3))
-    tempo[sets] = data[body[sets, None] + (2, 3, 4)] @ np.array([1 << 16, 1 << 8, 1])
+    tempo[sets] = data[last[sets, None] + (3, 4, 5)] @ np.array([1 << 16, 1 << 8, 1])
+    track = np.repeat(np.arange(len(lengths)), lengths)
     return Header(kind, division), Events(track, tick, status, first, second, tempo)
 
 
@@ -92,106 +86,82 @@ def _tracks(raw: bytes, position: int, count: int) -> list[tuple[int, int]]:
     return spans
 
 
-def _layout(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For an event starting at any byte: the size of its delta time, and its whole size.
+class _Walk:
+    """Finds a file's events, each by the last byte of its delta time.
 
-    Where events start can only be found one after another, and this table makes that a single
-    look-up each. It covers messages with two data bytes, and tempo changes; others have size 0.
+    Events can only be found one after another. But an ordinary one, a message with two data bytes,
+    has exactly three bytes under 128, with or without its status and however long its delta time.
+    So a run of them is every third such byte, and only the other events are read singly.
     """
-    high = data >= 0x80
-    two = ~(high[:-1] | high[1:])
-    lead = data[:-2]
-    sizes = np.zeros(len(data), np.uint8)
-    message = high[:-2] & ((lead < 0xC0) | ((lead & 0xF0) == 0xE0)) & two[1:]
-    tempo = (lead == _META) & (data[1:-1] == _TEMPO) & (data[2:] == 3)
-    for size, found in ((2, two[:-1]), (3, message), (_TEMPO_BYTES, tempo)):
-        sizes[:-2] += size * found.view(np.uint8)
-    count = len(data) - 4
-    bodies, jumps = np.zeros(count, np.uint8), np.zeros(count, np.uint8)
-    going = np.ones(count, bool)
-    for size in (1, 2, 3, 4):
-        more = high[size - 1 : size - 1 + count]
-        ends = (going & ~more).view(np.uint8)
-        bodies += ends * np.uint8(size)
-        jumps += ends * sizes[size : size + count]
-        going &= more
-    jumps += bodies * (jumps > 0)
-    return bodies, jumps
+
+    def __init__(self, raw: bytes) -> None:
+        self._raw = raw + _PADDING
+        self.data = data = np.frombuffer(self._raw, np.uint8)
+        self._high = high = data >= 0x80
+        self._low = np.flatnonzero(~high)
+        two = ~(high[:-1] | high[1:])
+        lead = data[1:-2]
+        ordinary = np.zeros(len(data), bool)
+        ordinary[:-3] = two[1:-1] | two[2:] & ((lead & 0xC0 == 0x80) | (lead & 0xF0 == 0xE0))
+        ordinary[4:] &= ~(high[:-4] & high[1:-3] & high[2:-2] & high[3:-1])
+        ordinary = ordinary.take(self._low)
+        self._thirds = [ordinary[phase::3].tobytes() + b"\0" for phase in range(3)]
+        # The events whose byte before may be 128 or more without being part of their delta time.
+        self._edges: list[int] = []
+
+    def track(self, position: int, stop: int) -> np.ndarray:
+        raw, low = self._raw, self._low.data
+        limit = bisect_left(low, stop)
+        runs: list[np.ndarray] = []
+        single: list[int] = []
+        data_bytes = 0  # of the status in force
+        while position < stop:
+            self._edges.append(position)
+            if data_bytes == 2:
+                index = bisect_left(low, position)
+                row, phase = divmod(index, 3)
+                if (count := min(self._thirds[phase].find(0, row) - row, (limit - index) // 3)) > 0:
+                    runs.append(self._low[index : index + 3 * count : 3])
+                    if (position := low[index + 3 * count - 1] + 1) == stop:
+                        break
+            start, body = position, _number(raw, position, "delta time")[1]
+            single.append(body - 1)
+            lead = raw[body]
+            if lead == _META and raw[body + 1] == _END_OF_TRACK:
+                break
+            if lead in (_META, 0xF0, 0xF7):
+                position = sum(_number(raw, body + 1 + (lead == _META), "length"))
+            elif lead > 0xF0:
+                position = body + {0xF1: 2, 0xF2: 3, 0xF3: 2}.get(lead, 1)
+            elif lead >= 0x80:
+                data_bytes = 1 if 0xC0 <= lead < 0xE0 else 2
+                position = body + 1 + data_bytes
+            elif data_bytes:
+                position = body + data_bytes
+            else:
+                raise FormatError(f"the event at byte {body} has no status")
+            if position > stop:
+                raise FormatError(f"the event at byte {start} runs past the end of its track")
+        return np.sort(np.concatenate([np.array(single, np.intp), *runs]), kind="stable")
+
+    def deltas(self, last: np.ndarray) -> np.ndarray:
+        """The delta times that end at these bytes, once every track has been walked."""
+        continued = self._high.copy()
+        continued[np.array(self._edges, np.intp) - 1] = False
+        delta = self.data.take(last).astype(np.int64)
+        longer, place = np.flatnonzero(continued.take(last - 1)), 1
+        while len(longer):
+            at = last.take(longer) - place
+            delta[longer] += (self.data.take(at) & 0x7F).astype(np.int64) << 7 * place
+            longer, place = longer.compress(continued.take(at - 1)), place + 1
+        return delta
 
 
-def _starts(
-    raw: bytes, spans: list[tuple[int, int]], bodies: np.ndarray, jumps: np.ndarray
-) -> np.ndarray:
-    """The place of every event. Runs of ordinary ones are leapt over, and filled in at the end."""
-    leaps = np.arange(len(jumps))
-    leaps += jumps
-    for _ in range(_DOUBLINGS):
-        leaps = leaps.take(leaps, mode="clip")
-    is_start = np.zeros(len(jumps), bool)
-    leapt: list[int] = []
-    for start, stop in spans:
-        found, left = _walk(raw, start, stop, bodies.data, jumps.data, leaps.data)
-        is_start[found] = True
-        leapt += left
-    places = np.array(leapt, np.intp)
-    for _ in range(2**_DOUBLINGS):
-        is_start[places] = True
-        places += jumps.take(places)
-    return np.flatnonzero(is_start)
-
-
-def _walk(
-    raw: bytes, position: int, stop: int, bodies: memoryview, jumps: memoryview, leaps: memoryview
-) -> tuple[list[int], list[int]]:
-    """The places of the events of a track that were read singly, and those where a leap began."""
-    found: list[int] = []
-    leapt: list[int] = []
-    add = found.append
-    running = False  # whether a status with two data bytes is in force
-    short = False  # or one with a single data byte
-    while position < stop:
-        if running:
-            # A leap that meets an event of size 0 stays there, and must not be taken.
-            while (landing := leaps[position]) < stop and jumps[landing]:
-                leapt.append(position)
-                position = landing
-            while position < stop and (size := jumps[position]):
-                add(position)
-                position += size
-        else:
-            while position < stop and (size := jumps[position]) - bodies[position] == _TEMPO_BYTES:
-                add(position)
-                position += size
-        if position >= stop:
-            break
-        if not bodies[position]:
-            raise FormatError(f"the delta time at byte {position} is absurdly long")
-        body = position + bodies[position]
-        lead = raw[body]
-        add(position)
-        if lead == _META and raw[body + 1] == _END_OF_TRACK:
-            return found, leapt
-        if lead in (_META, 0xF0, 0xF7):
-            position = _after_sized(raw, body + 1 + (lead == _META))
-        elif lead > 0xF0:
-            position = body + {0xF1: 2, 0xF2: 3, 0xF3: 2}.get(lead, 1)
-        elif lead >= 0x80:
-            short = 0xC0 <= lead < 0xE0
-            running = not short
-            position = body + (2 if short else 3)
-        elif short or running:
-            position = body + (1 if short else 2)
-        else:
-            raise FormatError(f"the event at byte {body} has no status")
-    if position > stop:
-        raise FormatError(f"the event at byte {found[-1]} runs past the end of its track")
-    return found, leapt
-
-
-def _after_sized(raw: bytes, position: int) -> int:
-    size = 0
+def _number(raw: bytes, position: int, what: str) -> tuple[int, int]:
+    """A number of variable length, and the place after it."""
+    value = 0
     for at in range(position, position + 4):
-        size = size << 7 | raw[at] & 0x7F
+        value = value << 7 | raw[at] & 0x7F
         if raw[at] < 0x80:
-            return at + 1 + size
-    raise FormatError(f"the length at byte {position} is absurdly long")
+            return value, at + 1
+    raise FormatError(f"the {what} at byte {position} is absurdly long")

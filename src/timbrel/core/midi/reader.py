@@ -67,23 +67,23 @@ def _performance(header: Header, events: Events) -> Midi:
     seconds = _seconds(header, events)
     kind, channel = events.status & 0xF0, events.status & 0x0F
     keys = np.flatnonzero(((kind == 0x80) | (kind == 0x90)) & (events.first < 0x80))
-    struck = (kind[keys] == 0x90) & (events.second[keys] > 0)
-    on, off = _pair(events.track[keys], channel[keys], events.first[keys], struck)
+    pitch, velocity = events.first.take(keys), events.second.take(keys)
+    struck = (kind.take(keys) == 0x90) & (velocity > 0)
+    track, channels, times = events.track.take(keys), channel.take(keys), seconds.take(keys)
+    on, off = _pair(track, channels, pitch, struck)
     # A key that is never released is held until the music ends.
-    times = seconds[keys]
     last = times.max(initial=0)
-    ends = np.append(times, last)[off]
-    on = keys[on]
-    notes = make_notes(seconds[on], ends, events.first[on], np.minimum(events.second[on], 127))
-    notes["channel"], notes["track"] = channel[on], events.track[on]
-    check_times(np.append(notes["start"], ends))
+    starts, ends = times.take(on), np.append(times, last).take(off)
+    notes = make_notes(starts, ends, pitch.take(on), np.minimum(velocity.take(on), 127))
+    notes["channel"], notes["track"] = channels.take(on), track.take(on)
+    check_times(np.append(starts, ends))
 
-    moves = np.flatnonzero((kind == 0xB0) & (events.first == _SUSTAIN))
-    moves = moves[seconds[moves] <= last + LONGEST_GAP]
+    pedal = (kind == 0xB0) & (events.first == _SUSTAIN)
+    moves = np.flatnonzero(pedal & (seconds <= last + LONGEST_GAP))
     pedals = np.zeros(len(moves), PEDAL)
-    pedals["time"], pedals["down"] = seconds[moves], events.second[moves] >= 64
-    pedals["channel"], pedals["track"] = channel[moves], events.track[moves]
-    return Midi(notes.take(np.argsort(notes["start"], kind="stable")), pedals)
+    pedals["time"], pedals["down"] = seconds.take(moves), events.second.take(moves) >= 64
+    pedals["channel"], pedals["track"] = channel.take(moves), events.track.take(moves)
+    return Midi(notes.take(np.argsort(starts, kind="stable")), pedals)
 
 
 def _seconds(header: Header, events: Events) -> np.ndarray:
@@ -108,7 +108,7 @@ def _clock(division: int, tick: np.ndarray, tempo: np.ndarray) -> np.ndarray:
         return tick / ((30000 / 1001 if frames == 29 else frames) * ticks)
     if not division:
         raise FormatError("its time division is 0")
-    sets = np.flatnonzero(tempo)
+    sets = np.flatnonzero(tempo > 0)
     sets = sets[np.argsort(tick[sets], kind="stable")]
     at = np.append(0, tick[sets])
     # Many notes lie exactly between two 10 ms steps. They round as they do in Magenta only if
@@ -116,9 +116,11 @@ def _clock(division: int, tick: np.ndarray, tempo: np.ndarray) -> np.ndarray:
     pace = 60.0 / (6e7 / np.append(500_000, tempo[sets]) * division)
     changes = np.append(True, pace[1:] != pace[:-1])
     at, pace = at[changes], pace[changes]
+    if not at[-1]:
+        return pace[-1] * tick
     begins = np.append(0, np.cumsum(pace[:-1] * np.diff(at)))
     span = np.searchsorted(at, tick, "right") - 1
-    return begins[span] + pace[span] * (tick - at[span])
+    return begins.take(span) + pace.take(span) * (tick - at.take(span))
 
 
 def _pair(
@@ -127,13 +129,14 @@ def _pair(
     """The indices of each note's strike and release, with -1 for no release."""
     key = (track << 4 | channel) << 7 | pitch
     order = np.argsort(key.astype(np.min_scalar_type(key.max(initial=0))), kind="stable")
-    key, struck = key[order], struck[order]
+    key, struck = key.take(order), struck.take(order)
     released = np.append(~struck[1:] & (key[1:] == key[:-1]), False)[: len(key)]
     partner = np.arange(1, len(key) + 1)
-    for odd in np.unique(key[struck & ~released]):
+    for odd in set(key[struck & ~released].tolist()):
         start, stop = np.searchsorted(key, (odd, odd + 1))
         partner[start:stop] = _pair_overlapping(struck[start:stop].tolist(), int(start))
-    return order[struck], np.append(order, -1)[partner[struck]]
+    strikes = np.flatnonzero(struck)
+    return order.take(strikes), np.append(order, -1).take(partner.take(strikes))
 
 
 def _pair_overlapping(struck: list[bool], offset: int) -> list[int]:

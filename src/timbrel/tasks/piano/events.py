@@ -27,6 +27,9 @@ STEPS = np.zeros(SIZE, np.int64)
 """How far each event moves the clock."""
 STEPS[WAIT:VELOCITY] = np.arange(1, LONGEST_WAIT + 1)
 
+_WAITS = np.array([PAD, *range(WAIT, VELOCITY)], np.int16)
+_LEVELS = VELOCITY + (np.arange(256, dtype=np.int16).clip(1, 127) - 1) // 4
+
 
 def to_steps(seconds: np.ndarray, rate: int = STEPS_IN_A_SECOND) -> np.ndarray:
     return (seconds * rate + 0.5).astype(np.int64)
@@ -34,22 +37,30 @@ def to_steps(seconds: np.ndarray, rate: int = STEPS_IN_A_SECOND) -> np.ndarray:
 
 def encode(notes: np.ndarray) -> np.ndarray:
     """The int16 events of notes on the 88 keys that are in order of start and then pitch."""
-    steps = np.empty((len(notes), 2), np.int64)
-    steps[:, 0] = to_steps(notes["start"])
-    steps[:, 1] = np.maximum(to_steps(notes["end"]), steps[:, 0] + 1)
+    if not len(notes):
+        return np.zeros(0, np.int16)
+    # A row for each note, with a column for its strike and one for its release.
+    steps, keys, levels = (np.zeros((len(notes), 2), kind) for kind in ("i8", "i2", "i2"))
+    steps[:, 0] = strikes = to_steps(notes["start"])
+    steps[:, 1] = np.maximum(to_steps(notes["end"]), strikes + 1)
+    keys[:, 0] = key = notes["pitch"].astype(np.int16) + (ON - LOWEST)
+    keys[:, 1] = key + KEYS
+    level = _LEVELS.take(notes["velocity"])
+    levels[0, 0], levels[1:, 0] = level[0], level[1:] * (level[1:] != level[:-1])
     order = np.argsort(steps.reshape(-1), kind="stable")
-    note, release = order >> 1, order & 1
-    waits = np.diff(steps.reshape(-1)[order], prepend=0)
-    level = (notes["velocity"].astype(np.int16).clip(1, 127) - 1) // 4
-    louder = (np.diff(level, prepend=-1) != 0)[note] & (release == 0)
+    waits = steps.take(order)
+    waits[1:] = waits[1:] - waits[:-1]
 
-    place = np.cumsum(-(-waits // LONGEST_WAIT) + louder + 1) - 1
-    tokens = np.full(place[-1] + 1 if len(place) else 0, VELOCITY - 1, np.int16)
-    tokens[place] = ON - LOWEST + KEYS * release + notes["pitch"][note]
-    tokens[place[louder] - 1] = VELOCITY + level[note[louder]]
-    waiting = waits > 0
-    tokens[(place - louder - 1)[waiting]] = WAIT + (waits[waiting] - 1) % LONGEST_WAIT
-    return tokens
+    # Then a row for each strike or release: a wait, a velocity and its key, or PAD for none.
+    rows = np.empty((len(order), 3), np.int16)
+    rows[:, 0] = _WAITS.take(waits, mode="clip")
+    rows[:, 1], rows[:, 2] = levels.take(order), keys.take(order)
+    tokens = rows.reshape(-1)
+    if len(long := np.flatnonzero(waits > LONGEST_WAIT)):
+        whole, rest = np.divmod(waits[long] - 1, LONGEST_WAIT)
+        rows[long, 0] = WAIT + rest
+        tokens = np.insert(tokens, np.repeat(3 * long, whole), VELOCITY - 1)
+    return tokens.compress(tokens != PAD)
 
 
 def decode(tokens: Iterable[int]) -> np.ndarray:

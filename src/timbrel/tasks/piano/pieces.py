@@ -71,7 +71,7 @@ def as_item(name: str, pieces: Sequence[Piece], encoding: str, remarks: Sequence
         if encoding == "chorale":
             seconds += len(piece.tokens) / chorales.VOICES * chorales.STEP_SECONDS
         else:
-            seconds += int(events.STEPS[piece.tokens].sum()) / events.STEPS_IN_A_SECOND
+            seconds += int(events.STEPS.take(piece.tokens).sum()) / events.STEPS_IN_A_SECOND
     return Item(name, digest.hexdigest(), seconds, (), tuple(pieces), tuple(remarks))
 
 

@@ -25,7 +25,7 @@ def piano_notes(midi: Midi, pedal: PedalRule = "channel") -> np.ndarray:
     if pedal != "none" and len(midi.pedals) and len(notes):
         notes["end"] = _sustained_ends(notes, midi.pedals, pedal)
         notes = notes.compress(notes["end"] > notes["start"])
-    return notes.take(np.lexsort((notes["pitch"], notes["start"])))
+    return notes.take(_in_time(notes["start"], notes["pitch"]))
 
 
 def _sustained_ends(notes: np.ndarray, pedals: np.ndarray, rule: PedalRule) -> np.ndarray:
@@ -62,8 +62,14 @@ def _sustained_ends(notes: np.ndarray, pedals: np.ndarray, rule: PedalRule) -> n
 def _changes(moves: np.ndarray) -> np.ndarray:
     """The times at which a pedal that starts raised goes down or up."""
     # Of movements at one moment, a release counts as the last.
-    order = np.lexsort((~moves["down"], moves["time"]))
-    return moves["time"][order[np.diff(moves["down"][order], prepend=False)]]
+    order = _in_time(moves["time"], ~moves["down"])
+    down = np.append(False, moves["down"][order])
+    return moves["time"][order.compress(down[1:] != down[:-1])]
+
+
+def _in_time(times: np.ndarray, ties: np.ndarray) -> np.ndarray:
+    """The order by time and then by `ties`. Unlike `lexsort`, quick on times already in order."""
+    return np.argsort(times + 1j * ties, kind="stable")
 
 
 def _distinct(values: np.ndarray) -> set[int]:
