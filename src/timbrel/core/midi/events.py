@@ -54,17 +54,17 @@ def read_events(raw: bytes) -> tuple[Header, Events]:
         part.cumsum(out=part)
 
     data = walk.data
-    status = data[1:].take(last)
+    status = data.take(last + 1)
     explicit = status >= 0x80
     if not explicit.all():
         # Meta and system events ought to end running status, but real files carry it across them.
         source = np.maximum.accumulate(np.arange(len(last)) * (explicit & (status < 0xF0)))
-        status = status * explicit + status.take(source) * ~explicit
-    last += explicit
-    first, second = data[1:].take(last), data[2:].take(last)
+        status = np.where(explicit, status, status.take(source))
+    body = last + 1 + explicit
+    first, second = data.take(body), data.take(body + 1)
     tempo = np.zeros(len(last), np.int64)
     sets = np.flatnonzero((status == _META) & (first == _TEMPO) & (second == 3))
-    tempo[sets] = data[last[sets, None] + (3, 4, 5)] @ np.array([1 << 16, 1 << 8, 1])
+    tempo[sets] = data[body[sets, None] + (2, 3, 4)] @ np.array([1 << 16, 1 << 8, 1])
     track = np.repeat(np.arange(len(lengths)), lengths)
     return Header(kind, division), Events(track, tick, status, first, second, tempo)
 
@@ -130,7 +130,8 @@ class _Walk:
             if lead == _META and raw[body + 1] == _END_OF_TRACK:
                 break
             if lead in (_META, 0xF0, 0xF7):
-                position = sum(_number(raw, body + 1 + (lead == _META), "length"))
+                size, content = _number(raw, body + 1 + (lead == _META), "length")
+                position = content + size
             elif lead > 0xF0:
                 position = body + {0xF1: 2, 0xF2: 3, 0xF3: 2}.get(lead, 1)
             elif lead >= 0x80:

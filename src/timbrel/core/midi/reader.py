@@ -116,7 +116,7 @@ def _clock(division: int, tick: np.ndarray, tempo: np.ndarray) -> np.ndarray:
     pace = 60.0 / (6e7 / np.append(500_000, tempo[sets]) * division)
     changes = np.append(True, pace[1:] != pace[:-1])
     at, pace = at[changes], pace[changes]
-    if not at[-1]:
+    if not at[-1]:  # One tempo throughout, as in most recorded performances.
         return pace[-1] * tick
     begins = np.append(0, np.cumsum(pace[:-1] * np.diff(at)))
     span = np.searchsorted(at, tick, "right") - 1

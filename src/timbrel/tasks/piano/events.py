@@ -48,8 +48,7 @@ def encode(notes: np.ndarray) -> np.ndarray:
     level = _LEVELS.take(notes["velocity"])
     levels[0, 0], levels[1:, 0] = level[0], level[1:] * (level[1:] != level[:-1])
     order = np.argsort(steps.reshape(-1), kind="stable")
-    waits = steps.take(order)
-    waits[1:] = waits[1:] - waits[:-1]
+    waits = np.diff(steps.take(order), prepend=0)
 
     # Then a row for each strike or release: a wait, a velocity and its key, or PAD for none.
     rows = np.empty((len(order), 3), np.int16)
